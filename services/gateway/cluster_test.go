@@ -75,9 +75,16 @@ func startCluster(t *testing.T, config master.Config, key *issuer.Key, runtimes 
 		T: t, url: config.Bus, key: key,
 		executors: make(chan events.LaunchExecutor, 100), drivers: make(chan events.LaunchDriver, 100), kills: make(chan events.Message, 100),
 	}
-	c.user, c.worker = c.connect(events.User("tester")), c.connect(events.Worker("worker-1"))
+	c.user = c.connect(events.User("tester"))
 	c.background(func(ctx context.Context) error { return master.Run(ctx, config) })
-	_, err := c.worker.Listen(c.worker.Self(), events.RoleMaster, func(_ context.Context, d *bus.Delivery) {
+	c.worker = c.addWorker("worker-1", runtimes)
+	return c
+}
+
+// addWorker registers one whose orders the test gets.
+func (c *cluster) addWorker(id string, runtimes []string) *bus.Conn {
+	worker := c.connect(events.Worker(id))
+	_, err := worker.Listen(worker.Self(), events.RoleMaster, func(_ context.Context, d *bus.Delivery) {
 		switch m := d.Data.(type) {
 		case events.LaunchExecutor:
 			c.executors <- m
@@ -88,13 +95,13 @@ func startCluster(t *testing.T, config master.Config, key *issuer.Key, runtimes 
 		}
 	})
 	c.check(err)
-	call(c, c.worker, events.RegisterWorker{Protocol: events.Protocol, Session: "s", Offer: events.Offer{
+	call(c, worker, events.RegisterWorker{Protocol: events.Protocol, Session: "s", Offer: events.Offer{
 		Host: "127.0.0.1", Runtimes: append([]string{events.RuntimeNative}, runtimes...),
 		Capacity: events.Grant{Cores: 16, MemoryMiB: 32 << 10, Resources: map[string][]string{"gpu": {"0", "1"}}},
 	}})
 	c.background(func(ctx context.Context) error {
 		for ctx.Err() == nil {
-			_, _ = bus.CallOnce(ctx, c.worker, events.Master(), events.Heartbeat{Session: "s"})
+			_, _ = bus.CallOnce(ctx, worker, events.Master(), events.Heartbeat{Session: "s"})
 			select {
 			case <-time.After(5 * time.Second):
 			case <-ctx.Done():
@@ -102,7 +109,7 @@ func startCluster(t *testing.T, config master.Config, key *issuer.Key, runtimes 
 		}
 		return nil
 	})
-	return c
+	return worker
 }
 
 func (c *cluster) check(err error) {

@@ -320,6 +320,25 @@ func TestConnectStartsNoSpareBeforeItsReleaseIsKnown(t *testing.T) {
 	equal(t, "the spare's runtime", receive(t, c.drivers).Description.Command.Runtime, "spark-4.1")
 }
 
+func TestConnectKeepsSparesOfWhatUsersGetNow(t *testing.T) {
+	t.Parallel()
+	c := closedCluster(t)
+	spares := func(c *gateway.Config) { c.Connect.Spares = 1 }
+	_, stop := c.gateway(withConnect, spares)
+	c.launchConnect()
+	stop()
+
+	at, _ := c.gateway(withConnect, spares, func(c *gateway.Config) {
+		c.Connect.Settings = map[string]string{"spark.sql.ansi.enabled": "false"}
+	})
+	equal(t, "the new setting in the next spare", c.launchConnect().Description.Settings["spark.sql.ansi.enabled"], "false")
+
+	c.addWorker("worker-2", []string{"spark", "spark-4.9"})
+	newer := c.launchConnect()
+	equal(t, "the runtime of the next spare", newer.Description.Command.Runtime, "spark-4.9")
+	equal(t, "ann's server", c.as("ann", at).server(), newer.Submission)
+}
+
 func TestConnectSpeaksTLS(t *testing.T) {
 	t.Parallel()
 	c := closedCluster(t)

@@ -85,8 +85,8 @@ func (e *Endpoint) Serve(ctx context.Context, l net.Listener) {
 	var tasks sync.WaitGroup
 	tasks.Go(func() { _ = server.Serve(l) }) // which returns only once the gateway stops
 	tasks.Go(func() { e.reportUse(ctx) })
-	for n := range e.Spares {
-		tasks.Go(func() { e.keepSpare(ctx, n+1) })
+	if e.Spares > 0 {
+		tasks.Go(func() { e.keepSpares(ctx) })
 	}
 	<-ctx.Done()
 	server.Stop()

@@ -83,6 +83,8 @@ func application(operators conf.Map, options connecturl.Options) submit.SparkApp
 	return submit.SparkApp{Resource: jvm.NoResource, Class: mainClass, Settings: settings, Env: map[string]string{}}
 }
 
+var errKindChanged = errors.New("the workers' releases of Spark changed while a spare was being described")
+
 func (e *Endpoint) describe(ctx context.Context, w wish, service events.Service) (d events.DriverDescription, _ error) {
 	app := application(e.Settings, w.options)
 	runtime, err := e.chooseRuntime(ctx, w.options.Get(connecturl.Release), app.Settings)
@@ -97,7 +99,11 @@ func (e *Endpoint) describe(ctx context.Context, w wish, service events.Service)
 		runtime = events.WithPython(runtime, environment.Runtime)
 		app.Env["PYSPARK_PYTHON"] = "python" // the first on each process's PATH
 	}
-	service.Kind = kindOf(runtime, w.options.Get(connecturl.Python), app.Settings)
+	kind := kindOf(runtime, w.options.Get(connecturl.Python), app.Settings)
+	if service.Spare && service.Kind != kind {
+		return d, errKindChanged
+	}
+	service.Kind = kind
 
 	m := memo{Port: firstPort + mathrand.IntN(lastPort-firstPort+1), Secret: rand.Text()}
 	app.Env[secretVariable] = m.Secret

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"sync"
 	"time"
 
 	"github.com/stoker-cluster/stoker/events"
@@ -14,7 +15,7 @@ import (
 	"github.com/stoker-cluster/stoker/services/gateway/internal/submission"
 )
 
-// This file keeps servers warm for users who have none. Spares have numbers for names, so several gateways keep the same ones.
+// This file keeps servers warm for users who have none. A spare is named by its kind and a number, so several gateways keep the same ones.
 
 const (
 	// spareTimeout is how long a spare outlives the last gateway that wants it.
@@ -31,16 +32,55 @@ const (
 	firstRounds = 3
 )
 
-func (e *Endpoint) keepSpare(ctx context.Context, number int) {
-	to := destination{events.GatewayUser, fmt.Sprintf("%s;spare=%d", connecturl.ServicePrefix, number)}
+// keepSpares keeps those of the kind that a user gets by default, which changes with the workers' newest release.
+// The master stops those of an earlier kind as idle.
+func (e *Endpoint) keepSpares(ctx context.Context) {
+	for kind := ""; ctx.Err() == nil; {
+		keeping, stop := context.WithCancel(ctx)
+		var keepers sync.WaitGroup
+		for n := 1; kind != "" && n <= e.Spares; n++ {
+			spare := events.Service{
+				Name: fmt.Sprintf("%s;spare=%s/%d", connecturl.ServicePrefix, kind, n), Kind: kind,
+				Spare: true, IdleTimeoutMs: spareTimeout.Milliseconds(),
+			}
+			keepers.Go(func() { e.keepSpare(keeping, spare) })
+		}
+		kind = e.nextKind(ctx, kind)
+		stop()
+		keepers.Wait()
+	}
+}
+
+// nextKind waits for the default kind to change. It is empty while no worker has a Spark that can serve.
+func (e *Endpoint) nextKind(ctx context.Context, current string) string {
+	settings := application(e.Settings, connecturl.Options{}).Settings
+	for warned := false; ; {
+		kind := ""
+		runtime, err := e.chooseRuntime(ctx, "", settings)
+		switch {
+		case submission.IsTransient(err):
+			kind = current
+		case err != nil && !warned:
+			e.Log.Warn("cannot keep spare Connect servers", "error", err)
+			warned = true
+		case err == nil && runtime != jvm.AnyRuntime:
+			kind = kindOf(runtime, "", settings)
+		}
+		if kind != current || !sleep(ctx, reportInterval) {
+			return kind
+		}
+	}
+}
+
+func (e *Endpoint) keepSpare(ctx context.Context, spare events.Service) {
 	retryAfter := replaceAfter
 	for {
-		err := e.runSpare(ctx, to)
+		err := e.runSpare(ctx, spare)
 		pause := replaceAfter
 		switch {
 		case err == nil:
 			retryAfter = replaceAfter
-		case errors.Is(err, errNoRelease) || submission.IsTransient(err):
+		case ctx.Err() != nil || errors.Is(err, errKindChanged) || submission.IsTransient(err):
 			pause = reportInterval
 		default:
 			e.Log.Warn("cannot keep a spare Connect server", "error", err, "retry", retryAfter)
@@ -53,10 +93,11 @@ func (e *Endpoint) keepSpare(ctx context.Context, number int) {
 }
 
 // runSpare returns once the spare is no more, and without an error if it has been warm.
-func (e *Endpoint) runSpare(ctx context.Context, to destination) error {
+func (e *Endpoint) runSpare(ctx context.Context, service events.Service) error {
+	to := destination{events.GatewayUser, service.Name}
 	id, err := e.find(ctx, to)
 	if errors.Is(err, errNoServer) {
-		id, err = e.startSpare(ctx, to)
+		id, err = e.start(ctx, wish{caller: caller{Caller: httpauth.Caller{Conn: e.Bus}}}, service)
 	}
 	if err != nil {
 		return err
@@ -85,21 +126,6 @@ func (e *Endpoint) runSpare(ctx context.Context, to destination) error {
 		}
 	}
 	return nil
-}
-
-var errNoRelease = errors.New("no worker has offered a release of Spark yet")
-
-// startSpare needs to know the release. A spare for any would match no user's server once a worker has come.
-func (e *Endpoint) startSpare(ctx context.Context, to destination) (string, error) {
-	runtime, err := e.chooseRuntime(ctx, "", e.Settings)
-	if err != nil {
-		return "", err
-	}
-	if runtime == jvm.AnyRuntime {
-		return "", errNoRelease
-	}
-	gateway := wish{caller: caller{Caller: httpauth.Caller{Conn: e.Bus}}}
-	return e.start(ctx, gateway, events.Service{Name: to.service, Spare: true, IdleTimeoutMs: spareTimeout.Milliseconds()})
 }
 
 // holdSpare keeps a spare from being stopped as idle, and returns when it has ended or is somebody's.
