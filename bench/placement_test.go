@@ -81,7 +81,7 @@ func (c *simulation) place() float64 {
 		_, err := bus.Call(ctx, c.user, events.Master(), registration(n))
 		return err
 	})
-	for c.Reported.Load() < applications*executorsEach && time.Since(began) < timeout {
+	for c.Reported.Load() < applications*executorsEach && c.Disturbed.Load() == 0 && time.Since(began) < timeout {
 		time.Sleep(time.Millisecond)
 	}
 	must(bus.Call(l.b.Context(), c.user, events.Master(), events.FlushAudit{}))
