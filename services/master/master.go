@@ -103,6 +103,8 @@ type master struct {
 	heartbeats chan struct{}
 	rival      atomic.Pointer[events.Epoch]
 	ready      func()
+	// suspected is when the streams began to look damaged, and zero once they have been sound again.
+	suspected time.Time
 
 	exporter *spanexport.Config // nil if spans go nowhere else
 	meters   meters
@@ -171,27 +173,26 @@ func (m *master) serve(ctx context.Context) error {
 		return err
 	}
 	defer stop()
-	var suspected time.Time
 	for atOnce := m.Sole; ; atOnce = false {
 		state := machine.New(m.rules, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
 		standby := leadership.NewStandby(time.Now(), state)
 		cursor, err := m.standBy(ctx, standby, atOnce)
 		if err == nil {
-			suspected = time.Time{}
+			m.suspected = time.Time{}
 			err = m.lead(ctx, standby, state, cursor)
 		}
 		if errors.Is(err, journal.ErrDeposed) {
 			m.Log.Warn("another master has taken the lead")
 			continue
 		}
-		if !journal.IsDamage(err) || !streams.Clustered(m.conn.JetStream()) {
+		if !journal.IsDamage(err) || !streams.MayBeClustered(m.conn.JetStream()) {
 			return m.withRemedy(err)
 		}
-		if suspected.IsZero() || time.Since(suspected) > 2*staleReads {
-			suspected = time.Now()
+		if m.suspected.IsZero() || time.Since(m.suspected) > 2*staleReads {
+			m.suspected = time.Now()
 			m.Log.Error("the stored state looks damaged; checking again", "error", err)
 		}
-		if time.Since(suspected) > staleReads {
+		if time.Since(m.suspected) > staleReads {
 			return m.withRemedy(err)
 		}
 		if err := m.reopen(ctx); err != nil {

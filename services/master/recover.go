@@ -31,7 +31,7 @@ func (m *master) withRemedy(err error) error {
 		return err
 	}
 	remedy := "stoker recover --dry-run shows what can be saved, and stoker recover saves it"
-	if streams.Clustered(m.conn.JetStream()) {
+	if streams.MayBeClustered(m.conn.JetStream()) {
 		remedy = "if one node's disk is at fault, stop that node and start it with no data; otherwise " + remedy
 	}
 	return fmt.Errorf("%w: %w; %s", ErrDamaged, err, remedy)

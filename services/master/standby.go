@@ -41,7 +41,7 @@ func (m *master) standBy(ctx context.Context, standby *leadership.Standby, atOnc
 			standby.ResetTimeout(time.Now())
 			atOnce = false
 			if !announced && err == nil {
-				announced = true
+				announced, m.suspected = true, time.Time{}
 				m.Log.Info("standing by")
 				m.ready()
 			}

@@ -94,7 +94,7 @@ func getMark(ctx context.Context, c *bus.Conn, subject string) (streams.Message,
 func awaitPart(ctx context.Context, c *bus.Conn, subject string) (streams.Message, error) {
 	return backoff.Retry(ctx, func() (streams.Message, error) {
 		part, err := streams.Last(ctx, c.JetStream(), streams.Artifacts, subject)
-		if err != nil && (!errors.Is(err, jetstream.ErrMsgNotFound) || !streams.Clustered(c.JetStream())) {
+		if err != nil && (!errors.Is(err, jetstream.ErrMsgNotFound) || !streams.MayBeClustered(c.JetStream())) {
 			err = backoff.Permanent(err)
 		}
 		return part, err

@@ -94,10 +94,11 @@ func Read(ctx context.Context, js jetstream.JetStream, q Query) iter.Seq2[Messag
 				announcements.listen(js.Conn(), q.Subject)
 			}
 			var batch []Message
-			var more bool
+			var more, mayLag bool
 			err := Retry(ctx, js, RequestWait, func(ctx context.Context) (err error) {
 				batch, more, err = q.fetch(ctx, js, &pace)
-				if err == nil && len(batch) == 0 && (q.Until == nil || woken) && Clustered(js) {
+				mayLag = MayBeClustered(js)
+				if err == nil && len(batch) == 0 && (q.Until == nil || woken) && mayLag {
 					batch, err = q.askLeader(ctx, js) // the replica that answered may be behind
 				}
 				return err
@@ -117,7 +118,7 @@ func Read(ctx context.Context, js jetstream.JetStream, q Query) iter.Seq2[Messag
 				}
 			}
 			switch {
-			case more, len(batch) > 0 && Clustered(js):
+			case more, len(batch) > 0 && mayLag:
 			case q.Until == nil:
 				return
 			default:

@@ -24,8 +24,11 @@ const (
 	maxAttempt = 10 * time.Minute
 )
 
-// Clustered reports whether the bus is a cluster of several servers.
-func Clustered(js jetstream.JetStream) bool { return js.Conn().ConnectedClusterName() != "" }
+// MayBeClustered reports false only if the bus is known to be a single server, whose answers are never stale.
+// A lost connection knows nothing, and it is when a node is lost that the others' answers lag.
+func MayBeClustered(js jetstream.JetStream) bool {
+	return js.Conn().ConnectedClusterName() != "" || !js.Conn().IsConnected()
+}
 
 // Retry calls try until it succeeds, fails permanently, or has failed for longer than a
 // leader election takes. Each call is an [Attempt]. A timeout makes the next wait half as

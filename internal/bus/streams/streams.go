@@ -116,7 +116,7 @@ const MaxReplicas = 5
 // Replicas returns the number of copies that was asked for or, for 0, three on a
 // NATS cluster and one on a single server.
 func Replicas(js jetstream.JetStream, asked int) int {
-	if Clustered(js) {
+	if MayBeClustered(js) {
 		return cmp.Or(asked, 3)
 	}
 	return cmp.Or(asked, 1)
@@ -189,7 +189,7 @@ func IsFinal(js jetstream.JetStream, err error) bool {
 	if IsAtBound(err) {
 		return true
 	}
-	if !js.Conn().IsConnected() || Clustered(js) { // a node that starts or stops gives the same errors
+	if MayBeClustered(js) { // a node that starts or stops gives the same errors
 		return errors.Is(err, errTooOld)
 	}
 	api, refused := errors.AsType[*jetstream.APIError](err)

@@ -6,9 +6,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/stoker-cluster/stoker/events"
+	"github.com/stoker-cluster/stoker/internal/bus/busserver"
 	"github.com/stoker-cluster/stoker/internal/bus/streams"
 	"github.com/stoker-cluster/stoker/internal/testing/bustest"
 )
@@ -96,5 +98,22 @@ func TestAFullDiskIsNamed(t *testing.T) {
 	_, err := streams.EnsureStream(t.Context(), start(t), jetstream.StreamConfig{Name: "HUGE", MaxBytes: 1<<63 - 1<<40})
 	if !streams.IsFull(err) || !strings.Contains(err.Error(), "free some space") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestALostConnectionIsNotTakenForASingleServer(t *testing.T) {
+	server, err := busserver.Start(busserver.Config{Dir: t.TempDir(), Listen: "127.0.0.1:0"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	js := bustest.Connect(t, server.URL(), events.User("ada")).JetStream()
+	if streams.MayBeClustered(js) {
+		t.Error("a single server may be a cluster")
+	}
+	lost := js.Conn().StatusChanged(nats.RECONNECTING)
+	server.Stop()
+	<-lost
+	if !streams.MayBeClustered(js) {
+		t.Error("a bus that is away is known to be a single server")
 	}
 }
