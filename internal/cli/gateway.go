@@ -33,8 +33,6 @@ const (
 	connectPortKey   = "spark.stoker.gateway.connect.port"
 	connectSparesKey = "spark.stoker.gateway.connect.spares"
 	connectIdleKey   = "spark.stoker.gateway.connect.idleTimeout"
-	// connectServerPrefix comes before a setting of Spark's that is for every server.
-	connectServerPrefix = "spark.stoker.gateway.connect.server."
 )
 
 // The settings of its TLS, besides the certificate.
@@ -139,7 +137,7 @@ func gatewayConfig(settings *conf.Settings, busHost string, anyPorts bool) (gate
 	}
 	var badConnect error
 	if r.Bool(connectKey, r.Has(connectPortKey)) {
-		c.Connect = &gateway.Connect{Spares: r.Int(connectSparesKey, 0), IdleTimeout: r.Duration(connectIdleKey, time.Second, time.Hour), Settings: r.Prefix(connectServerPrefix)}
+		c.Connect = &gateway.Connect{Spares: r.Int(connectSparesKey, 0), IdleTimeout: r.Duration(connectIdleKey, time.Second, time.Hour), Settings: r.Prefix(sparkcompat.ConnectServerPrefix)}
 		c.Connect.Address, badConnect = portSetting(settings, host, connectPortKey, "15002", anyPorts)
 		c.Connect.Address = strings.TrimSuffix(c.Connect.Address, gateway.OrNext)
 	} else if r.Has(connectSparesKey) || r.Has(connectIdleKey) {

@@ -172,8 +172,8 @@ func (f *upFlags) config(cmd *cobra.Command) (c localcluster.Config, err error) 
 	if err != nil {
 		return c, err
 	}
-	if _, asked := settings.Lookup(workerUserKey); asked {
-		return c, usageError(fmt.Errorf("%s is not for stoker up, whose directory is closed to other users; run up --workers 0, and stoker worker --run-as beside it", workerUserKey))
+	if _, asked := settings.Lookup(sparkcompat.WorkerUserKey); asked {
+		return c, usageError(fmt.Errorf("%s is not for stoker up, whose directory is closed to other users; run up --workers 0, and stoker worker --run-as beside it", sparkcompat.WorkerUserKey))
 	}
 	worker.Host = cmp.Or(os.Getenv("SPARK_LOCAL_IP"), boundHost(f.listen, public), "127.0.0.1")
 	if public != "" { // these workers reach the bus on loopback, where other machines could not read their shuffle files

@@ -21,8 +21,6 @@ import (
 	"github.com/stoker-cluster/stoker/services/worker"
 )
 
-const workerUserKey, shuffleListenKey = "spark.stoker.worker.runAs", "spark.stoker.worker.shuffleListen"
-
 // instanceVariable is how a provider tells a worker which instance it runs in.
 const instanceVariable = "STOKER_INSTANCE"
 
@@ -50,8 +48,8 @@ SIGTERM drains the worker by a deadline. SIGINT, or a second signal, stops it at
 	sparkcompat.IgnoreFlag(cmd, "port", "p", sparkcompat.NoWorkerPort)
 	sparkcompat.IgnoreFlag(cmd, "webui-port", "", sparkcompat.NoWorkerUI)
 	f.setting(cmd, "host", sparkcompat.WorkerHostKey, "the `NAME` that it goes by (default: the machine's)")
-	f.setting(cmd, "run-as", workerUserKey, "run applications as `USER` or UID:GID; the worker must be root (default: its own user)")
-	f.setting(cmd, "shuffle-listen", shuffleListenKey, "`HOST:PORT` at which other workers read the shuffle files of Go programs (default: a free port on the address in --host, or on the one that reaches the bus)")
+	f.setting(cmd, "run-as", sparkcompat.WorkerUserKey, "run applications as `USER` or UID:GID; the worker must be root (default: its own user)")
+	f.setting(cmd, "shuffle-listen", sparkcompat.ShuffleListenKey, "`HOST:PORT` at which other workers read the shuffle files of Go programs (default: a free port on the address in --host, or on the one that reaches the bus)")
 	f.setting(cmd, "heartbeat", "spark.stoker.worker.heartbeat", "`TIME` between heartbeats (default 15s)")
 	f.setting(cmd, "drain-timeout", "spark.stoker.worker.drainTimeout", "`TIME` that work may go on after SIGTERM; 0 for no limit (default 20s)")
 	f.setting(cmd, "disk-budget", "spark.stoker.worker.diskBudget", "`SIZE` that the work directory is kept under; 0 for no limit (default 10g)")
@@ -92,10 +90,10 @@ func (f *workerFlags) run(cmd *cobra.Command, args []string) error {
 		}
 		defer release()
 	}
-	c.ShuffleListen = settings.Map()[shuffleListenKey]
+	c.ShuffleListen = settings.Map()[sparkcompat.ShuffleListenKey]
 	c.Host = cmp.Or(settings.Map()[sparkcompat.WorkerHostKey], os.Getenv("SPARK_LOCAL_HOSTNAME"), os.Getenv("SPARK_LOCAL_IP"))
 	c.Instance = cmp.Or(cmd.Flag("instance").Value.String(), os.Getenv(instanceVariable))
-	c.RunAs = settings.Map()[workerUserKey]
+	c.RunAs = settings.Map()[sparkcompat.WorkerUserKey]
 	if err := enrol(cmd, args, &c); err != nil {
 		return err
 	}

@@ -23,6 +23,15 @@ const (
 	SecretKey       = "spark.authenticate.secret"
 )
 
+// The settings that only stoker worker has.
+const (
+	WorkerUserKey    = "spark.stoker.worker.runAs"
+	ShuffleListenKey = "spark.stoker.worker.shuffleListen"
+)
+
+// ConnectServerPrefix comes before a setting of Spark's that is for every Connect server.
+const ConnectServerPrefix = "spark.stoker.gateway.connect.server."
+
 // The settings behind the flags and variables of Spark's Worker.
 const (
 	WorkerCoresKey  = "spark.stoker.worker.cores"
@@ -48,6 +57,10 @@ type service struct {
 	variables map[string]string
 	// prefixes begin the settings that it honours though read does not look them up.
 	prefixes []string
+	// optional begin those that it reads only with a flag, which another service cannot see.
+	optional []string
+	// apart are those that it honours only in a process of its own, and so not under stoker up.
+	apart []string
 	// ignoredVariables mean something only to Spark's daemon.
 	ignoredVariables []string
 }
@@ -58,6 +71,7 @@ func services(r Readers) []service {
 		{
 			name: "gateway", read: r.Gateway, optionsVariable: "SPARK_MASTER_OPTS",
 			variables: map[string]string{GatewayHostKey: "SPARK_MASTER_HOST", GatewayPortKey: "SPARK_MASTER_PORT", SecretKey: "STOKER_SPARK_SECRET"},
+			optional:  []string{ConnectServerPrefix},
 		},
 		{
 			name: "console", read: r.Console, optionsVariable: "SPARK_MASTER_OPTS",
@@ -67,6 +81,7 @@ func services(r Readers) []service {
 			name: "worker", read: r.Worker, optionsVariable: "SPARK_WORKER_OPTS",
 			variables:        map[string]string{WorkerCoresKey: "SPARK_WORKER_CORES", WorkerMemoryKey: "SPARK_WORKER_MEMORY", WorkerDirKey: "SPARK_WORKER_DIR"},
 			prefixes:         []string{AuthenticateKey, "spark.worker.resource", "spark.shuffle.", "spark.ssl.rpc.", "spark.local.dir", "spark.decommission.enabled", WorkerHostKey, WorkersKey},
+			apart:            []string{WorkerUserKey, ShuffleListenKey},
 			ignoredVariables: []string{"SPARK_WORKER_PORT", "SPARK_WORKER_WEBUI_PORT"},
 		},
 	}

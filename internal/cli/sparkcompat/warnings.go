@@ -30,6 +30,7 @@ var replacements = []struct{ prefix, text string }{
 	{"spark.authenticate", "the gateway takes spark.authenticate=true with spark.authenticate.secret, and encrypts nothing"},
 	{"spark.master.rest.filters", "REST takes a token, the shared secret or a trusted network"},
 	{"spark.ui.reverseProxy", "the console always serves each application's UI, at /proxy/ID/"},
+	{ConnectServerPrefix, "it is for a gateway with --connect"},
 	{"spark.executor.logs.rolling.", "logs are rolled by size"},
 	{"spark.worker.decommission.signal", "SIGTERM drains a worker"},
 	{"SPARK_WORKER_INSTANCES", "run stoker worker once for each"},
@@ -95,12 +96,23 @@ func (c *Command) honouredBy(settings *conf.Settings) map[string][]string {
 	for _, s := range c.all {
 		lookedUp := settings.Asked(func(watched *conf.Settings) { _ = s.read(watched) })
 		for key := range settings.Map() {
-			if lookedUp[key] || s.variables[key] != "" || hasAnyPrefix(key, s.prefixes) {
+			if lookedUp[key] || s.variables[key] != "" || c.honoursUnread(s, key) {
 				services[key] = append(services[key], s.name)
 			}
 		}
 	}
 	return services
+}
+
+// honoursUnread reports whether a service honours a setting that its reader has not looked up.
+func (c *Command) honoursUnread(s service, key string) bool {
+	switch {
+	case hasAnyPrefix(key, s.optional):
+		return !c.includes(s.name)
+	case slices.Contains(s.apart, key):
+		return c.name != "up"
+	}
+	return hasAnyPrefix(key, s.prefixes)
 }
 
 // replacement returns the end of a warning: what Stoker has in place of a setting or variable, if anything.
