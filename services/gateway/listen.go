@@ -23,6 +23,10 @@ const (
 	clientTimeout = 30 * time.Second
 )
 
+// httpKeepAlive outlasts an outage of 15 minutes. A client that awaits an answer sends nothing, so it would not learn
+// that its connection was dropped meanwhile: spark-submit would wait 10 minutes for an upload, and others for ever.
+var httpKeepAlive = net.KeepAliveConfig{Enable: true, Idle: time.Minute, Interval: time.Minute, Count: 14}
+
 // ports holds the listeners. One that is off is nil.
 type ports struct{ rpc, rest, yarn, connect net.Listener }
 
@@ -39,7 +43,7 @@ func listen(ctx context.Context, c Config) (p ports, err error) {
 	}
 	probing := net.ListenConfig{KeepAliveConfig: standalone.KeepAlive}
 	p.rpc = open("spark://", cmp.Or(c.RPC, "127.0.0.1:7077"), probing)
-	p.rest = open("REST", cmp.Or(c.REST, "127.0.0.1:6066"), probing)
+	p.rest = open("REST", cmp.Or(c.REST, "127.0.0.1:6066"), net.ListenConfig{KeepAliveConfig: httpKeepAlive})
 	p.yarn = open("YARN", cmp.Or(c.YARN, Off), probing)
 	p.connect = open("Spark Connect", c.Connect.address(), net.ListenConfig{KeepAlive: -1}) // gRPC's pings are more patient
 	if err != nil {
@@ -154,6 +158,9 @@ func (g *gateway) sniff(raw net.Conn, web *handedListener, serveRPC func(*port.C
 			g.refusals.Record(raw.RemoteAddr().String(), fmt.Errorf("its TLS handshake, as for spark.ssl.rpc.enabled, failed: %w", failed))
 		}
 	case 'A' <= first && first <= 'Z':
+		if tcp, ok := raw.(*net.TCPConn); ok {
+			_ = tcp.SetKeepAliveConfig(httpKeepAlive) // fails only on a connection that has ended
+		}
 		web.hand(conn)
 	default:
 		serveRPC(conn)
