@@ -160,11 +160,19 @@ func Explain(doing string, err error) error {
 		return err
 	case IsFull(err):
 		return fmt.Errorf("%s: the bus's disk is full (%w); free some space there", doing, err)
+	case errors.Is(err, nats.ErrReconnectBufExceeded): // nothing is buffered while the bus is away
+		return fmt.Errorf("%s: %w", doing, lostBus{err})
 	case errors.Is(err, nats.ErrNoResponders), errors.Is(err, jetstream.ErrJetStreamNotEnabled):
 		return fmt.Errorf("%s: %w; start nats-server with -js, or use stoker bus", doing, err)
 	}
 	return fmt.Errorf("%s: %w", doing, err)
 }
+
+// lostBus matches its cause, and [events.Unavailable].
+type lostBus struct{ cause error }
+
+func (lostBus) Error() string     { return "lost the bus; check that it runs" }
+func (l lostBus) Unwrap() []error { return []error{l.cause, events.Unavailable} }
 
 // IsFull reports whether JetStream failed for lack of space.
 func IsFull(err error) bool {

@@ -1,6 +1,7 @@
 package streams_test
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -101,7 +102,7 @@ func TestAFullDiskIsNamed(t *testing.T) {
 	}
 }
 
-func TestALostConnectionIsNotTakenForASingleServer(t *testing.T) {
+func TestALostConnectionIsNamedAndNotTakenForASingleServer(t *testing.T) {
 	server, err := busserver.Start(busserver.Config{Dir: t.TempDir(), Listen: "127.0.0.1:0"})
 	if err != nil {
 		t.Fatal(err)
@@ -115,5 +116,9 @@ func TestALostConnectionIsNotTakenForASingleServer(t *testing.T) {
 	<-lost
 	if !streams.MayBeClustered(js) {
 		t.Error("a bus that is away is known to be a single server")
+	}
+	_, err = js.Stream(t.Context(), streams.Logs)
+	if err = streams.Explain("reading", err); !errors.Is(err, events.Unavailable) || !strings.Contains(err.Error(), "lost the bus") {
+		t.Errorf("a read fails with %v", err)
 	}
 }
