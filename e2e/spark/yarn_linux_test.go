@@ -98,6 +98,24 @@ func TestSparkSubmitLearnsHowAYARNApplicationEnded(t *testing.T) {
 	s.await("every core to be free", func() bool { return s.CoresInUse() == 0 })
 }
 
+func TestAYARNAttemptThatIsLostWithItsWorkerDoesNotCount(t *testing.T) {
+	s := soleSite(t).upWithYARN("--workers", "0", "-D", "spark.worker.timeout=8")
+	worker := func(name string) *harness.Process {
+		return s.Service("worker", "--cores", "2", "--memory", "4g", "--work-dir", s.Path(name))
+	}
+	first := worker("first")
+	submit := s.sparkSubmit(s.spark, "--deploy-mode", "cluster", "--num-executors", "1", "-c", "spark.yarn.maxAppAttempts=1", jar(t), "register", "await="+s.Path("go"), "sums")
+	id := s.yarnID(submit)
+	s.printed(id, "waiting")
+	crash(first)
+	s.Await("the driver to die with its worker", func() bool { return len(s.Processes("ApplicationMaster")) == 0 })
+	s.Write("go", "")
+	worker("second")
+	s.exits(submit, 0)
+	equal(t, "attempts", s.outcome(id, events.DriverFinished).Driver.Attempt, 2)
+	contains(t, s.Stoker("logs", id).Exits(0), javaSums)
+}
+
 func TestAYARNNotebookGrowsShrinksAndMakesWay(t *testing.T) {
 	port := freePort(t)
 	s := soleSite(t).upWithYARN("--cores", "3", "-D", "spark.shuffle.service.enabled=true", "-D", "spark.shuffle.service.port="+port)
