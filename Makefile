@@ -105,7 +105,7 @@ test-k8s: ## deploy/k8s on a real node; needs Debian, root, cgroup v1 and mmdebs
 	REGISTRY= TAG= deploy/image/build.sh
 	go test -tags deploy ./e2e/deploy -count 1 -run Kubernetes -v -timeout 45m
 
-test-cgroup2: $(CACHE)/cgroup2/root.cpio ## cgroup v2 under systemd, in a guest; needs Debian on amd64, mmdebstrap, cpio and qemu-system-x86
+test-cgroup2: $(CACHE)/cgroup2/root.cpio ## cgroup v2 and the systemd units, in a guest; needs Debian on amd64, mmdebstrap, cpio and qemu-system-x86
 	go test -tags cgroup2 ./e2e/cgroup2 -count 1 -v -timeout 20m -guest $(<D)
 
 $(CACHE)/cgroup2/root.cpio: e2e/cgroup2/build-guest.sh

@@ -34,17 +34,25 @@ func cloneInto(dir string) {
 	os.Exit(0)
 }
 
-func TestInGuest(t *testing.T) {
+// inGuest returns a sandbox, and logs systemd's journal if the test fails.
+func inGuest(t *testing.T) *harness.Sandbox {
 	if os.Getenv("IN_GUEST") == "" {
 		t.Skip("the guest runs this")
 	}
 	s := harness.New(t)
-	s.Up("--isolate", "--workers", "0")
 	t.Cleanup(func() {
+		s.Program("systemctl", "stop", unitOf("*")).Wait()
 		if t.Failed() {
-			t.Log(s.Program("journalctl", "--no-pager", "-n", "40", "-u", unit).Exits(0))
+			t.Log(s.Program("journalctl", "--no-pager", "-n", "80", "-u", unitOf("*")).Exits(0))
 		}
 	})
+	return s
+}
+
+// The worker is not root.
+func TestLimitsInGuest(t *testing.T) {
+	s := inGuest(t)
+	s.Up("--isolate", "--workers", "0")
 	admit := func(name string) *harness.Sandbox {
 		user := harness.New(t)
 		user.Stoker(strings.Fields(s.Stoker("user", "add", name).Exits(0))[1:]...).Exits(0)
@@ -92,7 +100,7 @@ func TestInGuest(t *testing.T) {
 	s.Up("--workers", "0")
 	join = strings.Fields(s.Stoker("token").Exits(0))[2:]
 	start("--heartbeat", "200ms", "--work-dir", "/var/lib/stoker-worker/second")
-	defer s.Program("systemctl", "stop", unit).Wait()
+	defer s.Program("systemctl", "stop", unit).Wait() // before its cluster
 	id := limitstest.Submit(s, "setsid sh -c '"+limitstest.Hog(100)+"' & sleep 600")
 	limitstest.Await(s, id, "to be measured beyond its session", func(d events.DriverInfo) bool { return d.Usage.MemoryMiB >= 100 && d.Usage.CPUMs > 0 })
 }

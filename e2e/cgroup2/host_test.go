@@ -1,6 +1,6 @@
 //go:build cgroup2 && linux
 
-// Package cgroup2 runs the shipped unit of a worker, which is not root, under systemd and cgroup v2.
+// Package cgroup2 runs the shipped units under systemd and cgroup v2.
 // The test boots a guest with no network, and runs its own binary again in there.
 package cgroup2
 
@@ -62,11 +62,11 @@ func TestTheGuestPasses(t *testing.T) {
 		path := filepath.Join(dir, "root", name)
 		check(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, content, 0o755)))
 	}
-	for name, source := range map[string]string{
-		"usr/bin/stoker":                           harness.Build(t, harness.Module+"/cmd/stoker"),
-		"usr/bin/guest.test":                       "/proc/self/exe",
-		"etc/systemd/system/stoker-worker.service": "../../deploy/systemd/stoker-worker.service",
-	} {
+	sources := map[string]string{"usr/bin/stoker": harness.Build(t, harness.Module+"/cmd/stoker"), "usr/bin/guest.test": "/proc/self/exe"}
+	for _, role := range roles {
+		sources["etc/systemd/system/"+unitOf(role)] = "../../deploy/systemd/" + unitOf(role)
+	}
+	for name, source := range sources {
 		content, err := os.ReadFile(source)
 		check(t, err)
 		put(name, content)
@@ -85,7 +85,9 @@ func TestTheGuestPasses(t *testing.T) {
 	qemu.Stdout, qemu.Stderr = io.MultiWriter(&console, os.Stdout), os.Stderr
 	qemu.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} // as when the test times out
 	check(t, qemu.Run())
-	if !strings.Contains(console.String(), "--- PASS: TestInGuest") {
-		t.Error("the guest's test has not passed")
+	for _, test := range []string{"TestLimitsInGuest", "TestUnitsInGuest"} {
+		if !strings.Contains(console.String(), "--- PASS: "+test) {
+			t.Error(test, "has not passed")
+		}
 	}
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // TestUnits has systemd check the units, and then runs their commands itself, with
-// their variables and those of docs/machines.md. So their sandboxing is not tried.
+// their variables and those of docs/machines.md. Package cgroup2 tries their sandboxing.
 func TestUnits(t *testing.T) {
 	m := harness.NewNetwork(t).Plug(harness.New(t))
 	s := &site{Sandbox: m.Sandbox, t: t}
